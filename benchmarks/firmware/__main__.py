@@ -7,6 +7,7 @@ Each line of the output is JSON. A stopped run goes on from its last finished tr
 
 import json
 import os
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -16,7 +17,6 @@ from joblib import Parallel, delayed
 
 from fwgen.training.memory import keep_freed_memory
 
-_NETWORKS = ("dense", "cakenn", "pfn")
 _SEEDS = 3
 _ENVIRONMENT = {
     "KERAS_BACKEND": "jax",
@@ -46,7 +46,9 @@ def _result(network: str, seed: int, jets: Path | None) -> dict[str, Any]:
 @click.option("--jobs", default=1, help="Networks and seeds at once; each keeps two cores busy.")
 def main(quick: bool, jets: Path | None, jobs: int) -> None:
     os.environ.update(_ENVIRONMENT)
-    runs = [("dense", 0)] if quick else [(n, seed) for n in _NETWORKS for seed in range(_SEEDS)]
+    from benchmarks.firmware.tasks import TASKS
+
+    runs = [("dense", 0)] if quick else list(product(TASKS, range(_SEEDS)))
     results = []
     for result in Parallel(jobs, return_as="generator")(delayed(_result)(*r, jets) for r in runs):
         results.append(result)

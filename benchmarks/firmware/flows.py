@@ -29,10 +29,12 @@ _PEER = ("hgq2==0.2.0", "quantizers==1.2.2", "keras==3.15.1")
 _DAY = 24 * 3600
 
 
-def _trained(run: Run, flow: str, bits: int, checkpoint: Checkpoint, **settings: Any) -> Any:
+def _trained(
+    run: Run, flow: str, widths: Quantization, checkpoint: Checkpoint, **settings: Any
+) -> Any:
     rows, teacher = run.rows(flow, **settings), run.float_graph
     calibration = select(rows.training, np.s_[:4096])
-    start = quantize(teacher, calibration, Quantization(bits=bits), for_training=True)
+    start = quantize(teacher, calibration, widths, for_training=True)
     floating = evaluate(teacher, rows.validation)
     graph, history = train_quantized(start, teacher, floating, rows, run.task.loss(), checkpoint)
     return partial(evaluate, graph), matrices_of(graph, run.probes), history[-1]["validation_loss"]
@@ -41,29 +43,22 @@ def _trained(run: Run, flow: str, bits: int, checkpoint: Checkpoint, **settings:
 def qkeras(run: Run, bar: float) -> list[Trial]:
     """Stops at the first uniform setting whose validation quality reaches the bar."""
 
-    def train(setting: tuple[int, float], checkpoint: Checkpoint) -> Any:
-        bits, sparsity = setting
-        return _trained(
-            run,
-            "qkeras",
-            bits,
-            checkpoint,
-            sparsity=sparsity,
-            distillation=0,
-            qat_learning_rate=0.02,
-        )
+    def train(checkpoint: Checkpoint, bits: int, sparsity: float) -> Any:
+        widths = Quantization(bits=bits, input_bits=run.task.input_bits)
+        settings = {"sparsity": sparsity, "distillation": 0, "qat_learning_rate": 0.02}
+        return _trained(run, "qkeras", widths, checkpoint, **settings)
 
     trials = []
-    for setting in _UNIFORM:
-        trials.append(run.trial("qkeras", train, setting))
+    for bits, sparsity in _UNIFORM:
+        trials.append(run.trial("qkeras", train, bits=bits, sparsity=sparsity))
         if trials[-1].validation >= bar:
             break
     return trials
 
 
 def ours(run: Run, start: float, bar: float) -> list[Trial]:
-    def train(weight: float, checkpoint: Checkpoint) -> Any:
-        return _trained(run, "fwgen", 10, checkpoint, cost_weight=weight)
+    def train(checkpoint: Checkpoint, penalty: float) -> Any:
+        return _trained(run, "fwgen", Quantization(bits=10), checkpoint, cost_weight=penalty)
 
     return sweep(run, partial(run.trial, "fwgen", train), start, bar)
 

@@ -15,7 +15,7 @@ from fwgen_models.cakenn.model import CakeNN
 from fwgen_models.jets import Jets, pythia
 from fwgen_models.jets.collection import axis_offsets, positive
 from fwgen_models.jets.readers import read_jets
-from fwgen_models.pfn import Level1Pfn
+from fwgen_models.pfn import Pfn
 
 JETS, PLASMAS = 300_000, 100_000
 
@@ -32,10 +32,14 @@ class Task:
     epochs: dict[str, int]
     # What uniform QKeras may lose against float, before a dearer setting is tried.
     allowance: float = 0.005
+    # Of uniform QKeras, where its inputs need more bits than the rest.
+    input_bits: int | None = None
     penalties: int = 5
     # Where the sweeps of fwgen's and HGQ2's penalties start.
     cost_weight: float = 0.01
     beta: float = 1e-6
+    # Where the search for the learning rate of HGQ2's weights starts.
+    peer_rate: float = 0.02
 
 
 def _jets(path: Path | None) -> Jets:
@@ -93,19 +97,23 @@ def _mean_r2(outputs: Arrays, data: Arrays) -> float:
 TASKS = {
     "dense": Task(
         _dense_network,
-        Level1Pfn().loss,
+        Pfn().loss,
         _dense_data,
         accuracy,
         batch_size=512,
-        epochs={"float": 12, "qkeras": 26, "hgq2": 16, "fwgen": 8},
+        epochs={"float": 12, "qkeras": 38, "hgq2": 20, "fwgen": 8},
     ),
     "pfn": Task(
-        Level1Pfn().network,
-        Level1Pfn().loss,
-        lambda path: Level1Pfn().arrays(_jets(path)),
+        Pfn().network,
+        Pfn().loss,
+        lambda path: Pfn().arrays(_jets(path)),
         accuracy,
-        batch_size=256,
-        epochs={"float": 6, "qkeras": 11, "hgq2": 7, "fwgen": 4},
+        batch_size=128,
+        epochs={"float": 4, "qkeras": 7, "hgq2": 4, "fwgen": 3},
+        input_bits=10,
+        penalties=4,
+        beta=3e-7,
+        peer_rate=0.006,
     ),
     "cakenn": Task(
         CakeNN().network,
@@ -113,11 +121,12 @@ TASKS = {
         lambda _: CakeNN().simulate(PLASMAS, 1),
         _mean_r2,
         batch_size=64,
-        epochs={"float": 6, "qkeras": 9, "hgq2": 5, "fwgen": 3},
+        epochs={"float": 6, "qkeras": 11, "hgq2": 6, "fwgen": 3},
         # That leaves its worst profile at about the 0.95 that the model promises.
         allowance=0.015,
         penalties=4,
         cost_weight=0.15,
-        beta=2e-6,
+        beta=1e-6,
+        peer_rate=0.002,
     ),
 }

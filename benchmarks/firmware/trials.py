@@ -37,7 +37,7 @@ _PROBES = 256
 
 @dataclass(frozen=True)
 class Trial:
-    setting: Any
+    setting: dict[str, float]
     validation: float
     test: float
     cpu_seconds: float
@@ -46,8 +46,8 @@ class Trial:
     matrices: list[Matrix]
 
 
-# Gets a setting and a checkpoint. Gives the trained model's `predict`, matrices and loss.
-Train = Callable[[Any, Checkpoint], tuple[Callable[[Arrays], Arrays], list[Matrix], float]]
+# Gets a checkpoint and a setting's keywords. Gives the model's `predict`, matrices and loss.
+Train = Callable[..., tuple[Callable[[Arrays], Arrays], list[Matrix], float]]
 
 
 @dataclass(frozen=True)
@@ -97,30 +97,35 @@ class Run:
         validation, test = (self.task.quality(predict(part), part) for part in self._parts[1:])
         return validation, test
 
-    def trial(self, flow: str, train: Train, setting: Any) -> Trial:
+    def trial(self, flow: str, train: Train, **setting: float) -> Trial:
         def measure(folder: Path) -> Trial:
             keras.utils.set_random_seed(self.seed)
             start = time.process_time()
-            predict, matrices, loss = train(setting, Checkpoint(folder / "qat.npz", ""))
+            predict, matrices, loss = train(Checkpoint(folder / "qat.npz", ""), **setting)
             seconds = time.process_time() - start
             return Trial(setting, *self.qualities(predict), seconds, loss, matrices)
 
         code = [*Path(fwgen.training.__file__).parent.rglob("*.py")]
         code += [Path(__file__).with_name(f"{name}.py") for name in ("flows", "peer", "trials")]
-        trial = remembered(measure, self._data_key, self.seed, flow, setting, digest(*sorted(code)))
-        name = f"{self.name} {self.seed} {flow} {setting}"
-        print(f"{name}: validation {trial.validation:.4f}", file=sys.stderr)
+        name = f"{self.name} {self.seed} {flow} {dict(sorted(setting.items()))}"
+        trial = remembered(measure, self._data_key, name, digest(*sorted(code)))
+        scores = f"validation {trial.validation:.4f}, loss {trial.loss:.4f}"
+        print(f"{name}: {scores}, {trial.cpu_seconds:.0f} CPU seconds", file=sys.stderr)
         return trial
 
 
-def sweep(run: Run, trial: Callable[[float], Trial], penalty: float, bar: float) -> list[Trial]:
+def rounded(setting: float) -> float:
+    """So that two ways to one setting find the same trial."""
+    return float(f"{setting:.3g}")
+
+
+def sweep(run: Run, trial: Callable[..., Trial], penalty: float, bar: float) -> list[Trial]:
     """Closes in on the largest penalty whose validation quality reaches the bar."""
     count, stride = (_LATER_TRIALS, _LATER_STRIDE) if run.seed else (run.task.penalties, _STRIDE)
     trials: list[Trial] = []
     low, high = 0.0, math.inf
     while len(trials) < (count if low else _MOST_TRIALS):
-        penalty = float(f"{penalty:.3g}")
-        trials.append(trial(penalty))
+        trials.append(trial(penalty=rounded(penalty)))
         low, high = (penalty, high) if trials[-1].validation >= bar else (low, penalty)
         if not low:
             penalty /= stride
