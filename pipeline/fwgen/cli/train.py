@@ -1,8 +1,6 @@
 """`fwgen train`."""
 
-import os
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +51,9 @@ def train(model: str, as_json: bool, **options: Any) -> None:
 
     Options left out come from the recipe. The same command resumes a run that was stopped.
     """
-    from fwgen.training.memory import keep_freed_memory
+    from fwgen.project.training_process import prepare_for_training
 
-    keep_freed_memory()
-    if find_spec("jax"):
-        os.environ.setdefault("KERAS_BACKEND", "jax")
+    prepare_for_training()
     from fwgen.project.train import train as run
     from fwgen.project.trained import Trained
 

@@ -5,21 +5,29 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from fwgen.errors import InputError
+from fwgen.graph import Graph
 from fwgen.graph.split import Split
 from fwgen.project import given, summary
 from fwgen.project.folder import Project, as_project
 from fwgen.project.gate import raise_failures
 from fwgen.project.manifest import REPORTS_FOLDER
 from fwgen.project.options import BuildOptions, recipe_with
-from fwgen.project.recipe import ESTIMATES
+from fwgen.project.recipe import ESTIMATES, Recipe
 from fwgen.project.trained import Trained
 from fwgen.rtl import cost as rtl_cost
+from fwgen.schedule.cost import Estimate
 from fwgen.schedule.parts import Part, find_part
 from fwgen.schedule.strategies import plan_design
 from fwgen.tools.files import write_atomically
 
 TUNED_RECIPE = "tuned.toml"
 _SCHEDULE_OPTIONS = {"reuse", "parallel", "strategy", "io", "part", "slr", "clock_ns", "target"}
+
+
+def target_design(firmware: Graph, recipe: Recipe, part: Part) -> Estimate:
+    """The estimate for the recipe's target: fwgen's own Verilog, or the hls4ml project."""
+    plan = rtl_cost.plan_design if recipe.target == "rtl" else plan_design
+    return plan(firmware, recipe.schedule, part)
 
 
 def estimate(project: Project | str | Path, **options: Unpack[BuildOptions]) -> dict[str, Any]:
@@ -31,8 +39,7 @@ def estimate(project: Project | str | Path, **options: Unpack[BuildOptions]) -> 
     schedule = recipe.schedule
     moved = options.get("part") or options.get("slr")
     part = find_part(schedule.part, schedule.slr) if moved else Part(**project.manifest.part)
-    plan = rtl_cost.plan_design if recipe.target == "rtl" else plan_design
-    design = plan(project.split.firmware, schedule, part)
+    design = target_design(project.split.firmware, recipe, part)
     entries = {ESTIMATES[recipe.target]: design.to_json()}
     return {"cost": entries, "layers": summary.layer_rows(design)}
 

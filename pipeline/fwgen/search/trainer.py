@@ -2,24 +2,21 @@
 
 import json
 import math
-import os
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from fwgen.data import read_arrays
 from fwgen.errors import ToolError
 from fwgen.graph.split import Split
+from fwgen.project.planning import target_design
 from fwgen.project.recipe import RECIPE_FILE, Recipe, find_recipe, read_recipe
 from fwgen.project.trained import Trained, graph_of
-from fwgen.rtl import cost as rtl_cost
+from fwgen.project.training_process import prepare_for_training
 from fwgen.schedule.parts import Part
-from fwgen.schedule.strategies import plan_design
 from fwgen.schedule.tuner import share
 from fwgen.search.problem import PART_FILE, ROWS_FILE
 from fwgen.search.process import serve
-from fwgen.training.memory import keep_freed_memory
 
 
 def run_trial(folder: Path, changes: dict[str, Any], fwgen_version: str) -> dict[str, Any]:
@@ -33,9 +30,8 @@ def run_trial(folder: Path, changes: dict[str, Any], fwgen_version: str) -> dict
     figures, error = record["validation"], record["validation"]["float_error"]
     _fit_tolerance(trained, recipe, error)
 
-    plan = rtl_cost.plan_design if recipe.target == "rtl" else plan_design
     part = Part(**json.loads((folder / PART_FILE).read_bytes()))
-    design = plan(Split(graph_of(trained.quantized_file)).firmware, recipe.schedule, part)
+    design = target_design(Split(graph_of(trained.quantized_file)).firmware, recipe, part)
     return {
         "folder": str(trained.folder),
         "held_out_rows": record["data"]["validation_rows"],
@@ -58,7 +54,5 @@ def _finite(figures: dict[str, float]) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
-    if find_spec("jax"):
-        os.environ.setdefault("KERAS_BACKEND", "jax")
+    prepare_for_training()
     serve(run_trial)
