@@ -13,6 +13,7 @@ import fwgen
 from fwgen.cli.data import data
 from fwgen.errors import InputError, ToolError
 from fwgen.project import recipe
+from fwgen.project.datasets import make_data
 from fwgen_models.jets import Jets, JetTagger, distortion, particlenet_inputs, pfn_inputs, pythia
 from fwgen_models.jets.readers import read_jets
 from fwgen_models.jets.tagger import TEST_JETS
@@ -118,6 +119,17 @@ def test_jetclass_root(tmp_path, top, key, truth):
     found = Tagger().read(tmp_path / "j.root")
     assert_same_inputs(found)
     assert found[key].tolist() == [0, truth, 0]
+
+
+def test_jetclass_files_of_different_classes_join(tmp_path):
+    sources = [tmp_path / f"{name}.root" for name in ("qcd", "higgs", "top")]
+    for path, (qcd, top) in zip(sources, [(1, 0), (0, 0), (0, 1)], strict=True):
+        with uproot.recreate(path) as file:
+            flags = {"label_QCD": np.full(3, qcd), "label_Tbqq": np.full(3, top)}
+            file.mktree("tree", weaver_columns() | flags)
+    make_data("pfn", tmp_path / "all.npz", source=sources)
+    joined = np.load(tmp_path / "all.npz")
+    assert "label" not in joined and joined["jet_class"].tolist() == [0, 0, 0, -1, -1, -1, 1, 1, 1]
 
 
 def test_no_jetclass_2_resonance_is_taken_for_top_or_qcd(tmp_path):

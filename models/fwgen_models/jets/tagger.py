@@ -60,6 +60,10 @@ class JetTagger(fwgen.Model):
     def read_parts(self, path: Path) -> Iterator[Arrays]:
         return map(self.arrays, read_jets_in_parts(path))
 
+    def reconciled(self, parts: list[Arrays]) -> list[Arrays]:
+        truth = "jet_class" if any("jet_class" in part for part in parts) else "label"
+        return [{truth if k == "label" else k: rows for k, rows in p.items()} for p in parts]
+
     def test_data(self) -> Arrays:
         data = self.read(TEST_JETS)
         assert data is not None

@@ -88,9 +88,11 @@ def _converted(definition: Model, sources: list[Path], samples: int | None, outp
             arrays = match_inputs(arrays, shapes, str(path))
         rows = samples and samples * definition.rows_per_sample
         parts.append({name: values[:rows] for name, values in arrays.items()})
-        if _layout(parts[-1]) != _layout(parts[0]):
+    parts = definition.reconciled(parts)
+    for path, part in zip(sources, parts, strict=True):
+        if _layout(part) != _layout(parts[0]):
             raise InputError(
-                f"{path} gives the arrays {_layout(parts[-1])}, but {sources[0]} gives "
+                f"{path} gives the arrays {_layout(part)}, but {sources[0]} gives "
                 f"{_layout(parts[0])}. Convert them one by one."
             )
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -84,6 +84,10 @@ class Model(Settings):
         if (arrays := self.read(path)) is not None:
             yield arrays
 
+    def reconciled(self, parts: list[Arrays]) -> list[Arrays]:
+        """What `read` gave for several files, under the names that their union would get."""
+        return parts
+
     def compare(self, firmware: Arrays, floating: Arrays) -> dict[str, float]:
         """The field's own measures of how far the firmware is from the float model."""
         return {}
