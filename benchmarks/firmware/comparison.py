@@ -4,6 +4,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 from typing import Any
 
 from benchmarks.firmware import flows
@@ -68,7 +69,7 @@ def design(trials: list[Trial], bar: float, least_test: float = -math.inf) -> di
         "validation": chosen.validation,
         "test": chosen.test,
         "trials": len(trials),
-        "cpu_seconds_per_trial": round(sum(t.cpu_seconds for t in trials) / len(trials), 1),
+        "cpu_seconds_per_trial": round(median(t.cpu_seconds for t in trials if t.matrices)),
     }
 
 

@@ -17,6 +17,7 @@ import fwgen.training
 from benchmarks.firmware.circuits import Matrix
 from benchmarks.firmware.memo import remembered
 from benchmarks.firmware.tasks import TASKS, Task
+from fwgen.errors import CheckError
 from fwgen.graph import Arrays, Graph
 from fwgen.importers.keras import import_keras
 from fwgen.quantize.rows import count, select
@@ -101,7 +102,10 @@ class Run:
         def measure(folder: Path) -> Trial:
             keras.utils.set_random_seed(self.seed)
             start = time.process_time()
-            predict, matrices, loss = train(Checkpoint(folder / "qat.npz", ""), **setting)
+            try:
+                predict, matrices, loss = train(Checkpoint(folder / "qat.npz", ""), **setting)
+            except CheckError:  # It diverged, as the search for a rate must sometimes.
+                return Trial(setting, -math.inf, -math.inf, 0.0, math.inf, [])
             seconds = time.process_time() - start
             return Trial(setting, *self.qualities(predict), seconds, loss, matrices)
 
