@@ -51,6 +51,15 @@ def test_a_default_recipe_keeps_its_promises(name):
         assert size["weight_bits"] <= 8 and size["sparsity"] >= 0.5
 
 
+def test_clipping_that_training_learnt_is_no_saturation(tmp_path):
+    project = fwgen.build("pfn", out=tmp_path, samples=8)
+    jets = project.test_data
+    (port,) = (node for node in project.split.firmware.inputs if "particles" in node.name)
+    assert (jets["particles"] > port.type.exact.max).any()
+    assert project.saturation(jets) is None
+    assert "'particles'" in project.saturation(jets | {"particles": jets["particles"] * 10})
+
+
 def test_shipped_weights_and_data_stay_small():
     files = Path(fwgen_models.__file__).parent.rglob("*")
     assert sum(f.stat().st_size for f in files if f.suffix in (".keras", ".npz")) < 25e6

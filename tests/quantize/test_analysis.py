@@ -99,6 +99,7 @@ def test_saturated_inputs_are_counted_at_the_port():
     graph = n.b.finish({"x": n.b.add(Clip(1.0), x), "z": z})
     rows = {"x": np.array([[300.0, 300], [500, -1], [0, 3]]), "z": np.array([[-5.0], [1], [2]])}
     assert saturated_inputs(graph, rows) == {"x": 3}
+    assert saturated_inputs(graph, rows, learnt={"x": (0, 8)}) == {"x": 2}
 
 
 @pytest.mark.parametrize("network", [convolutions, lstm])

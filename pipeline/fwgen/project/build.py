@@ -230,6 +230,7 @@ def _write(
         keras_model=keras_model.name if keras_model else None,
         # Built-in models have none, and are tuned without TensorFlow.
         scalar_outputs=() if recipe.definition else origin.float_model().scalar_outputs,
+        calibrated_ports=origin.calibrated_ports,
         sources=[manifest.SourceFile.of(*file, folder) for file in origin.files.items()],
         weights={
             c.name: manifest.WeightFile(layer=c.layer, sha256=values_digest(c.values))

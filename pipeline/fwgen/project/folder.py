@@ -172,7 +172,7 @@ class Project(Predictor):
         raise InputError(f"There is no engine {engine!r}. Choose from {', '.join(ENGINES)}.")
 
     def _saturated(self, data: Arrays) -> dict[str, int]:
-        return saturated_inputs(self.graph, data)
+        return saturated_inputs(self.graph, data, self.manifest.calibrated_ports)
 
     def _check_same_graph(self) -> None:
         """The graph is in memory and the C++ on disk, so results could mix two models."""

@@ -54,6 +54,7 @@ class Manifest(BaseModel):
     float_model: str
     keras_model: str | None
     scalar_outputs: tuple[str, ...] = ()
+    calibrated_ports: dict[str, tuple[float, float]] = {}
     sources: list[SourceFile]
     # By the stem of their .txt and .h in firmware/weights.
     weights: dict[str, WeightFile]

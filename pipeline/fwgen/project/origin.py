@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from fwgen.project.datasets import load_data
 from fwgen.project.recipe import Recipe
 from fwgen.project.trained import Trained, graph_of
 from fwgen.quantize import boundary, rows
+from fwgen.quantize.analysis import Ranges
 from fwgen.quantize.ptq import DEFAULT_TOLERANCE, quantize
 from fwgen.quantize.settings import Quantization
 from fwgen.tools.files import digest
@@ -40,6 +41,8 @@ class Origin:
     save: Callable[[Path], tuple[Path, Path | None]]
     # The files whose change makes the build stale, with their digests from before they were read.
     files: dict[Path, str]
+    # The ports' ranges before a training against cost narrowed them.
+    calibrated_ports: Ranges = field(default_factory=dict)
 
     @property
     def tolerance(self) -> float | None:
@@ -123,7 +126,8 @@ def _from_trained(recipe: Recipe, trained: Trained, data: Any, label: str) -> Or
 
     method = "quantization-aware training" if is_qat else "post-training"
     load = cache(lambda: load_model(float_file))
-    return Origin(recipe, graph, float_graph, data, label, method, load, save, files)
+    ports = trained.record.get("calibrated_ports", {}) if is_qat and graph is start else {}
+    return Origin(recipe, graph, float_graph, data, label, method, load, save, files, ports)
 
 
 def _with_port_names(recipe: Recipe, graph: Graph) -> Recipe:

@@ -21,7 +21,7 @@ from fwgen.project.options import PerLayer, recipe_with
 from fwgen.project.recipe import RECIPE_FILE, Recipe
 from fwgen.project.summary import model_size
 from fwgen.project.trained import RECORD_FILE, store_graph
-from fwgen.quantize.analysis import float_error
+from fwgen.quantize.analysis import float_error, port_ranges
 from fwgen.quantize.ptq import quantize
 from fwgen.quantize.rows import count, select
 from fwgen.tools.files import check_replaceable, digest, replacing_folder
@@ -195,6 +195,8 @@ class _Run:
             "quantized": self._quality(outputs, rows.validation) | compared,
             "float_error": float_error(outputs, floating),
         }
+        if rows.settings.cost_weight:
+            self.record["calibrated_ports"] = port_ranges(start)
         self.record["sparsity"] = model_size(graph)["sparsity"]
         return graph
 

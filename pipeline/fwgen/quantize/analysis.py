@@ -15,6 +15,9 @@ from fwgen.quantize.rescaling import SCALED
 from fwgen.quantize.sensitivity import rms
 from fwgen.quantize.tables import FLAT_ABOVE, FLAT_BELOW, POSITIVE
 
+# The lowest and highest value, by the name of an input.
+Ranges = dict[str, tuple[float, float]]
+
 
 def float_error(outputs: Arrays, reference: Arrays) -> float:
     """RMS of the difference over RMS of the reference, for the worst output."""
@@ -192,26 +195,43 @@ def _outside(values: np.ndarray, low: float, high: float) -> int:
     return int(np.count_nonzero(values < low) + np.count_nonzero(values > high))
 
 
-def saturated_inputs(graph: Graph, data: Arrays) -> dict[str, int]:
-    """How many values its port clips, for each input that has any."""
+def _front(graph: Graph) -> tuple[Graph, dict[Node, str]]:
+    """What comes before the ports, and the input that reaches each port."""
     builder = Builder()
     roots: dict[str, str] = {}
-    ports = []
+    ports = {}
     for node in graph.nodes:
         if not roots.keys() >= set(node.inputs):
             continue
         if isinstance(node.op, Quantize):
-            ports.append(node)
+            ports[node] = roots[node.inputs[0]]
         else:
             builder.copy(node, *(builder[name] for name in node.inputs))
             roots[node.name] = roots[node.inputs[0]] if node.inputs else node.name
+    return builder.finish({port.name: builder[port.inputs[0]] for port in ports}), ports
+
+
+def port_ranges(graph: Graph) -> Ranges:
+    return {name: (p.type.exact.min, p.type.exact.max) for p, name in _front(graph)[1].items()}
+
+
+def saturated_inputs(graph: Graph, data: Arrays, learnt: Ranges | None = None) -> dict[str, int]:
+    """How many values its port clips, for each input that has any.
+
+    Within the `learnt` ranges, the network was trained with that clipping, and it does not count.
+    """
+    front, ports = _front(graph)
     counts: Counter[str] = Counter()
 
-    def observe(node: Node, values: np.ndarray) -> None:
-        clipped = [_outside(values, *_limits(graph, p)) for p in ports if p.inputs == (node.name,)]
-        counts[roots[node.name]] += max(clipped, default=0)
+    def clipped(values: np.ndarray, port: Node) -> int:
+        low, high = _limits(graph, port)
+        least, most = (learnt or {}).get(ports[port], (low, high))
+        return _outside(values, min(low, least), max(high, most))
 
-    front = builder.finish({port.name: builder[port.inputs[0]] for port in ports})
+    def observe(node: Node, values: np.ndarray) -> None:
+        if readers := [port for port in ports if port.inputs == (node.name,)]:
+            counts[ports[readers[0]]] += max(clipped(values, port) for port in readers)
+
     for batch in rows.batches(front, rows.inputs_of(graph, data)):
         evaluate_batch(front, batch, observe)
     return dict(+counts)
