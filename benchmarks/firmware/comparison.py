@@ -25,6 +25,11 @@ class Trained:
     # The validation quality that the flows with a penalty must reach.
     bar: float
     trials: dict[str, list[Trial]]
+    # What HGQ2 may stay under the bar, if its first seed never reached it.
+    handicap: float = 0.0
+
+    def bar_of(self, flow: str) -> float:
+        return self.bar - self.handicap * (flow == "hgq2")
 
 
 def uniform_baseline(run: Run) -> Trained:
@@ -37,15 +42,20 @@ def uniform_baseline(run: Run) -> Trained:
 
 def train_flows(run: Run) -> Trained:
     starts = {"fwgen": run.task.cost_weight, "hgq2": run.task.beta}
+    trained = uniform_baseline(run)
     if run.seed:
         first = train_flows(replace(run, seed=0))
-        starts = {flow: _penalty(first.trials[flow], first.bar) for flow in starts}
-    trained = uniform_baseline(run)
+        starts = {flow: _penalty(first.trials[flow], first.bar_of(flow)) for flow in starts}
+        trained = replace(trained, handicap=first.handicap)
     with ThreadPoolExecutor(1) as pool:
-        peer = pool.submit(flows.hgq2, run, starts["hgq2"], trained.bar)
+        peer = pool.submit(flows.hgq2, run, starts["hgq2"], trained.bar_of("hgq2"))
         trained.trials.update(
             fwgen=flows.ours(run, starts["fwgen"], trained.bar), hgq2=peer.result()
         )
+    if not run.seed and max(trial.validation for trial in trained.trials["hgq2"]) < trained.bar:
+        # Its best trial has almost no penalty, and would flatter fwgen.
+        trained = replace(trained, handicap=_EQUAL / 2)
+        trained.trials["hgq2"] = flows.hgq2(run, starts["hgq2"], trained.bar_of("hgq2"))
     return trained
 
 
@@ -74,7 +84,9 @@ def design(trials: list[Trial], bar: float, least_test: float = -math.inf) -> di
 
 
 def compare(trained: Trained) -> dict[str, Any]:
-    others = {flow: design(trained.trials[flow], trained.bar) for flow in ("qkeras", "hgq2")}
+    others = {
+        flow: design(trained.trials[flow], trained.bar_of(flow)) for flow in ("qkeras", "hgq2")
+    }
     # Test rows count only against fwgen: a design that falls short on them yields to a larger one.
     least_test = max(other["test"] for other in others.values()) - _EQUAL
     ours = design(trained.trials["fwgen"], trained.bar, least_test)
