@@ -20,8 +20,10 @@ from fwgen.training.cost.layers import cheapest_codes
 from fwgen.training.cost.network import CostedNetwork
 from fwgen.training.hardware import Hardware
 from fwgen.training.pruning import survivors
+from fwgen.training.settings import Training
 
 BYTE = Fixed.of_width(8, 3)
+SETTINGS = Training(cost_weight=0.1)
 
 
 def matrix(builder, x, columns, dead_rows=()):
@@ -70,7 +72,7 @@ def test_the_result_computes_what_was_trained_although_it_rounds_down():
     x = activation(b, matrix(b, b.input("x", (4,), BYTE), 8))
     graph = b.finish({"y": matrix(b, x, 2)})
     network, data = CostedNetwork(graph, Hardware(), 0.05), inputs_for(graph)
-    network.controller(0.1, steps=1, seed=0)(np.zeros((1, 2), np.float32), training=True)
+    network.controller(SETTINGS, steps=1)(np.zeros((1, 2), np.float32), training=True)
     result = network.result()
     assert [node.op.floor for node in result.nodes if isinstance(node.op, Quantize)] == [True]
     errors = evaluate(result, data)["y"] - np.asarray(network.model(data)["y"])
@@ -100,7 +102,7 @@ def test_the_penalty_follows_the_estimate_of_the_verilog():
             y = b.add(Dense(weights, np.zeros(32), exact=True), x)
             x = b.add(Quantize(Fixed.of_width(width, 2, False)), b.add(Clip(0), y))
         network = CostedNetwork(b.finish({"y": y}), Hardware(), 1e-4)
-        network.controller(0.1, steps=1, seed=0)(np.zeros((1, 2), np.float32), training=True)
+        network.controller(SETTINGS, steps=1)(np.zeros((1, 2), np.float32), training=True)
         penalties.append(float(network.luts()))
         estimates.append(estimated(network.result(), "lut"))
     # Only the logarithm is in the loss, so a common factor does not matter.
@@ -159,6 +161,18 @@ def test_training_for_a_reuse_frees_multipliers(tmp_path, options):
     folder, graph, scores = trained(tmp_path, model, data, reuse=4, **options)
     assert estimated(graph, "dsp", reuse=4) == 4 and scores["float_error"] < 0.1
     assert read_recipe(folder / "recipe.toml").schedule.reuse == 4
+
+
+def test_a_sparsity_prunes_what_the_loss_needs_least_and_not_the_smallest(tmp_path):
+    rng = np.random.default_rng(0)
+    x = keras.Input((8,), name="x")
+    model = keras.Model(x, keras.layers.Dense(4, name="y")(x))
+    # The odd inputs have the larger weights, but are so faint that they matter far less.
+    model.set_weights([rng.uniform(0.5, 1, (8, 4)) * np.tile([[1], [2]], (4, 1)), np.zeros(4)])
+    data = {"x": (rng.normal(size=(2048, 8)) * np.tile([1, 0.1], 4)).astype(np.float32)}
+    _, graph, _ = trained(tmp_path, model, data, cost_weight=1e-3, sparsity=0.5, qat_epochs=100)
+    (weights,) = (node.op.weights for node in graph.nodes if isinstance(node.op, Dense))
+    assert weights[::2].all() and not weights[1::2].any()
 
 
 def test_a_short_training_against_cost_does_no_harm(tmp_path):

@@ -32,7 +32,12 @@ def _losses(context: click.Context, option: click.Parameter, given: Sequence[str
 @click.option("--batch-size", type=int, metavar="N", help="Rows in a step.")
 @click.option("--seed", type=int, metavar="S", help="Seeds all that is random.")
 @click.option("--bits", type=int, metavar="N", help="Width of weights and activations (8).")
-@click.option("--sparsity", type=float, metavar="X", help="Share of weights to prune (0.5).")
+@click.option(
+    "--sparsity",
+    type=float,
+    metavar="X",
+    help="Least share of weights to prune (0.5, or as --cost-weight finds).",
+)
 @click.option(
     "--cost-weight", type=float, metavar="X", help="Learn widths and zeros to save LUTs; try 0.01."
 )

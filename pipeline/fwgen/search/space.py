@@ -27,7 +27,7 @@ def changes(settings: dict[str, Any]) -> dict[str, Any]:
     return {
         "quantization": {key: settings.get(key) for key in _WIDTHS},
         "training": {
-            "sparsity": settings.get("sparsity"),
+            "sparsity": settings.get("sparsity", 0.0),
             "cost_weight": settings.get("cost_weight", 0.0),
         },
     }
@@ -43,14 +43,15 @@ def propose(
     weight = training.cost_weight or _FIRST_COST_WEIGHT
     # The largest design shows what quality is in reach.
     largest = dict.fromkeys(_WIDTHS, widest) | {"sparsity": 0.0}
-    opening: list[dict[str, Any]] = [own | {"sparsity": training.sparsity}]
+    own_sparsity = training.model_copy(update={"cost_weight": 0.0}).least_sparsity
+    opening: list[dict[str, Any]] = [own | {"sparsity": own_sparsity}]
     opening += [] if largest in opening else [largest]
     opening.insert(0 if training.cost_weight else len(opening), {"cost_weight": weight})
     if number < len(opening):
         return opening[number]
 
     uniform: dict[str, Any] = {key: IntDistribution(2, widest) for key in _WIDTHS}
-    uniform["sparsity"] = FloatDistribution(0, max(_MOST_SPARSITY, training.sparsity))
+    uniform["sparsity"] = FloatDistribution(0, max(_MOST_SPARSITY, own_sparsity))
     span = min(_LEAST_COST_WEIGHT, weight), max(_MOST_COST_WEIGHT, weight)
     trial = _study(goal, trials, uniform, span, [seed, number]).ask()
     if trial.suggest_categorical("learned", (False, True)):

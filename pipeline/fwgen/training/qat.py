@@ -69,7 +69,7 @@ def train_quantized(
     epochs = settings.qat_epochs or max(_EPOCHS, math.ceil(least / rows.steps_per_epoch))
     steps = epochs * rows.steps_per_epoch
     if not settings.cost_weight:
-        model, pruning = _pruned(graph, settings.sparsity, hardware)
+        model, pruning = _pruned(graph, settings.least_sparsity, hardware)
         inputs, terms, rows = _lesson(model, teacher, floating, rows, loss)
         objective = Objective(inputs, terms, partial(qat_optimizer, settings, steps))
         history = fit("QAT", objective, rows, epochs, checkpoint, pruning)
@@ -79,7 +79,7 @@ def train_quantized(
     noise = first_noise(graph, probes, distance, settings.cost_weight, steps)
     costed = CostedNetwork(graph, hardware, noise)
     inputs, terms, rows = _lesson(costed.model, teacher, floating, rows, loss)
-    controller = costed.controller(settings.cost_weight, steps, settings.seed)
+    controller = costed.controller(settings, steps)
     terms[0] = replace(terms[0], tensor=controller(terms[0].tensor))
     objective = Objective(inputs, terms, lambda _: cost_optimizer(steps))
     history = fit("Training against cost", objective, rows, epochs, checkpoint)

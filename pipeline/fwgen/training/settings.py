@@ -45,10 +45,15 @@ class Training(Settings):
     qat_learning_rate: float = Field(default=5e-3, gt=0)
     # The share of the loss that pulls towards the float model. Without labels it is all of it.
     distillation: float = Field(default=0.5, ge=0, le=1)
-    # The share of all weights that ends as zero.
-    sparsity: float = Field(default=0.5, ge=0, lt=1)
+    # The least share of all weights that is pruned. None is a half, or up to the cost weight.
+    sparsity: float | None = Field(default=None, ge=0, lt=1)
     # The rise in loss that is worth dividing the LUTs by e. Above 0, widths and zeros are learned.
     cost_weight: float = Field(default=0.0, ge=0, allow_inf_nan=False)
+
+    @property
+    def least_sparsity(self) -> float:
+        default = 0.0 if self.cost_weight else 0.5
+        return default if self.sparsity is None else self.sparsity
 
     def float_stage(self) -> dict[str, Any]:
         """The settings on which the float weights depend."""

@@ -15,10 +15,15 @@ from keras import ops
 from fwgen.graph import Clip, Dense, Fixed
 from fwgen.layers.kernels import clip
 from fwgen.quantize.sensitivity import rms
+from fwgen.training.settings import Training
 
 # Shares of the training at which widths, then ranges, become whole numbers, and weights are fixed.
 _WIDTHS_FIXED, _RANGES_FIXED = 0.35, 0.42
 _FIRST_WEIGHT_FIXED, _LAST_WEIGHT_FIXED = 0.62, 0.92
+# Between these shares, the weights of least worth are pruned, if a sparsity is asked for.
+_FIRST_PRUNED, _LAST_PRUNED = 0.25, 0.6
+# Marks a weight as fixed by pruning, which does not yet settle its matrix's step.
+_PRUNED = 2.0
 # Each signed digit divides the error of a weight by about five.
 _DIGITS_PER_LOG = 1 / math.log(5)
 _MOST_DIGITS = 5
@@ -95,8 +100,22 @@ class LearnedDense(Stateful):
     def adders(self) -> Any:
         """The matrix's signed digits: a smooth count for the weights that are still free."""
         _, fixed, _, digits = ops.unstack(self.state.value)
-        ratios = self._pooled(ops.square(self.kernel * ops.exp(-self.log_noise.value)))
-        return ops.sum(ops.where(fixed > 0, digits, ops.log1p(ratios) * _DIGITS_PER_LOG / 2))
+        smooth = ops.log1p(self._over_noise()) * _DIGITS_PER_LOG / 2
+        return ops.sum(ops.where(fixed > 0, digits, smooth))
+
+    def _over_noise(self) -> Any:
+        return self._pooled(ops.square(self.kernel * ops.exp(-self.log_noise.value)))
+
+    def worth(self) -> Any:
+        """For each weight, a measure of what the loss would rise by without it."""
+        _, fixed, codes, _ = ops.unstack(self.state.value)
+        return ops.where(fixed > 0, ops.where(codes == 0, 0.0, math.inf), self._over_noise())
+
+    def prune(self, most_worth: Any) -> None:
+        draw, fixed, codes, digits = ops.unstack(self.state.value)
+        due = ops.cast(ops.logical_and(fixed == 0, self.worth() <= most_worth), "float32")
+        planes = [draw, fixed + due * _PRUNED, codes * (1 - due), digits * (1 - due)]
+        self.state.assign(ops.stop_gradient(ops.stack(planes)))
 
     def _pooled(self, values: Any) -> Any:
         """For each weight, the mean over those that are pruned together with it."""
@@ -105,7 +124,7 @@ class LearnedDense(Stateful):
     def advance(self, progress: Any, draw: Any) -> None:
         _, fixed, codes, digits = ops.unstack(self.state.value)
         share = (progress - _FIRST_WEIGHT_FIXED) / (_LAST_WEIGHT_FIXED - _FIRST_WEIGHT_FIXED)
-        step = ops.where(ops.max(fixed) > 0, self.step.value, self._fitting_step())
+        step = ops.where(ops.any(fixed == 1), self.step.value, self._fitting_step())
         scale = self._unit / step
         wanted = ops.clip(self.kernel * scale, -self._limit, self._limit)
         price = _FIRST_PRICE ** (1 - ops.clip(share, 0, 1))
@@ -202,12 +221,12 @@ class Controller(Stateful):
         quantizers: list[LearnedQuantize],
         penalty: Callable[[], Any],
         steps: int,
-        seed: int,
+        settings: Training,
     ) -> None:
         super().__init__()
         self.matrices, self.quantizers = matrices, quantizers
-        self._penalty, self._steps = penalty, steps
-        self.seeds = keras.random.SeedGenerator(seed)
+        self._penalty, self._steps, self._sparsity = penalty, steps, settings.least_sparsity
+        self.seeds = keras.random.SeedGenerator(settings.seed)
         self.done = self.add_weight(shape=(), initializer="zeros", dtype="int32", trainable=False)
 
     def call(self, x: Any, training: bool = False) -> Any:
@@ -222,9 +241,19 @@ class Controller(Stateful):
     def _advance(self) -> None:
         self.done.assign(self.done + 1)
         progress = ops.cast(self.done.value, "float32") / self._steps
+        if self._sparsity:
+            self._prune(progress)
         ends = np.cumsum([math.prod(matrix.kernel.shape) for matrix in self.matrices]).tolist()
         draws = keras.random.uniform(ends[-1:], -(3**0.5), 3**0.5, seed=self.seeds)
         for matrix, start, end in zip(self.matrices, [0, *ends], ends, strict=False):
             matrix.advance(progress, ops.reshape(draws[start:end], matrix.kernel.shape))
         for quantizer in self.quantizers:
             quantizer.advance(progress)
+
+    def _prune(self, progress: Any) -> None:
+        left = ops.clip((_LAST_PRUNED - progress) / (_LAST_PRUNED - _FIRST_PRUNED), 0, 1)
+        worths = ops.concatenate([ops.ravel(matrix.worth()) for matrix in self.matrices])
+        count = ops.cast(ops.ceil(self._sparsity * (1 - left**3) * worths.shape[0]), "int32")
+        ranked = ops.pad(ops.sort(ops.stop_gradient(worths)), [(1, 0)], constant_values=-1.0)
+        for matrix in self.matrices:
+            matrix.prune(ops.take(ranked, count))

@@ -26,6 +26,7 @@ from fwgen.training.cost.folded import FoldedDense
 from fwgen.training.cost.layers import Controller, LearnedDense, LearnedQuantize
 from fwgen.training.hardware import Hardware
 from fwgen.training.lowering import guard_tables, to_trainable
+from fwgen.training.settings import Training
 
 _WIRING = Concat | Movement
 # LUTs: an adder's beyond the bits of the matrix's input, a rounded bit's, and any design's.
@@ -66,11 +67,15 @@ class CostedNetwork:
     def _in_loop(self, node: Node) -> bool:
         return all(node.name != outer.name for outer in self._graph.nodes)
 
-    def controller(self, cost_weight: float, steps: int, seed: int) -> Controller:
+    def controller(self, settings: Training, steps: int) -> Controller:
         """The layer that an output must pass through for the model to train."""
         matrices, quantizers = list(self._matrices.values()), list(self._quantizers.values())
         return Controller(
-            matrices, quantizers, lambda: cost_weight * ops.log(self.luts()), steps, seed
+            matrices,
+            quantizers,
+            lambda: settings.cost_weight * ops.log(self.luts()),
+            steps,
+            settings,
         )
 
     def luts(self) -> Any:
