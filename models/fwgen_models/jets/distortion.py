@@ -22,7 +22,7 @@ class _Changes(NamedTuple):
     def draw(cls, jets: int, rng: np.random.Generator) -> "_Changes":
         chosen = rng.random((jets, 1, 1)) < _SHARE
         width, momentum, lost = rng.normal(size=(3, jets, 1, 1)).astype(np.float32) * chosen
-        return cls(np.exp(0.35 * width), 0.5 * momentum, np.exp(-0.5 * np.abs(lost)))
+        return cls(np.exp(0.35 * width), 0.9 * momentum, np.exp(-0.5 * np.abs(lost)))
 
 
 def of_pfn_inputs(batch: Arrays, rng: np.random.Generator) -> Arrays:
@@ -35,8 +35,10 @@ def of_pfn_inputs(batch: Arrays, rng: np.random.Generator) -> Arrays:
 def of_particlenet_inputs(batch: Arrays, rng: np.random.Generator) -> Arrays:
     changes, features = _Changes.draw(len(batch["mask"]), rng), batch["features"]
     features[..., :2] += changes.log_momentum * LOG_SCALE
-    features[..., 4:] *= changes.width
-    features[..., 4:5] += (changes.width - 1) * RADIUS_CENTRE * RADIUS_SCALE
+    # A harder jet of the same mass is narrower.
+    width = changes.width * np.exp(-0.4 * changes.log_momentum)
+    features[..., 4:] *= width
+    features[..., 4:5] += (width - 1) * RADIUS_CENTRE * RADIUS_SCALE
     _cut(features, batch["mask"], changes.kept)
     batch["points"][:] = features[..., 5:]
     return batch
