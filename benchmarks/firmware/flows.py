@@ -57,10 +57,11 @@ def qkeras(run: Run, bar: float) -> list[Trial]:
 
 
 def ours(run: Run, start: float, bar: float) -> list[Trial]:
-    def train(checkpoint: Checkpoint, penalty: float) -> Any:
-        return _trained(run, "fwgen", Quantization(bits=10), checkpoint, cost_weight=penalty)
+    def train(checkpoint: Checkpoint, penalty: float, **settings: float) -> Any:
+        widths = Quantization(bits=10)
+        return _trained(run, "fwgen", widths, checkpoint, cost_weight=penalty, **settings)
 
-    return sweep(run, partial(run.trial, "fwgen", train), start, bar)
+    return sweep(run, partial(run.trial, "fwgen", train, **run.task.own_settings), start, bar)
 
 
 def hgq2(run: Run, start: float, bar: float) -> list[Trial]:

@@ -1,7 +1,7 @@
 """The three networks, with their data and their measure of quality."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,8 @@ class Task:
     # Of uniform QKeras, where its inputs need more bits than the rest.
     input_bits: int | None = None
     penalties: int = 5
+    # What fwgen's trials set besides the penalty.
+    own_settings: dict[str, float] = field(default_factory=dict)
     # Where the sweeps of fwgen's and HGQ2's penalties start.
     cost_weight: float = 0.01
     beta: float = 1e-6
@@ -112,6 +114,9 @@ TASKS = {
         epochs={"float": 4, "qkeras": 7, "hgq2": 4, "fwgen": 3},
         input_bits=10,
         penalties=4,
+        # Far wider than it need be, and in so few steps the penalty alone prunes only half of it.
+        own_settings={"sparsity": 0.85},
+        cost_weight=0.004,
         beta=3e-7,
         peer_rate=0.006,
     ),
