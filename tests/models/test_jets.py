@@ -253,6 +253,8 @@ def test_distorted_jets_are_still_jets():
     assert 0.3 < changed.mean() < 0.5
     assert real[:, 0].all() and (np.diff(real.astype(int)) <= 0).all()
     assert not features[~real].any() and np.array_equal(after["points"], features[..., 5:])
+    # A radius that was clipped to begin with cannot be scaled.
+    real &= before["features"][..., 4] < 5
     radius = np.hypot(*after["points"][real].T)
     assert np.allclose(features[real][:, 4], ((radius - 0.2) * 4).clip(max=5), atol=1e-4)
 

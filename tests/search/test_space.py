@@ -22,7 +22,7 @@ def test_proposals_close_in_on_the_bound_and_leave_a_kind_that_fails():
 
 
 def test_the_first_trial_is_the_recipe_itself():
-    for training in ({"sparsity": 0.97}, {"cost_weight": 0.5}):
+    for training in ({"sparsity": 0.97}, {"cost_weight": 0.5}, {"cost_weight": 1, "sparsity": 0.6}):
         widths = {"bits": 8, "weight_bits": 4, "activation_bits": 10}
         recipe = Recipe(model="m.onnx").updated({"quantization": widths, "training": training})
         goal, trials = Goal("accuracy", None), []

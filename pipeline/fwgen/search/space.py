@@ -27,7 +27,7 @@ def changes(settings: dict[str, Any]) -> dict[str, Any]:
     return {
         "quantization": {key: settings.get(key) for key in _WIDTHS},
         "training": {
-            "sparsity": settings.get("sparsity", 0.0),
+            "sparsity": settings.get("sparsity"),
             "cost_weight": settings.get("cost_weight", 0.0),
         },
     }
@@ -46,7 +46,9 @@ def propose(
     own_sparsity = training.model_copy(update={"cost_weight": 0.0}).least_sparsity
     opening: list[dict[str, Any]] = [own | {"sparsity": own_sparsity}]
     opening += [] if largest in opening else [largest]
-    opening.insert(0 if training.cost_weight else len(opening), {"cost_weight": weight})
+    # A recipe's sparsity bounds the learned trials only if it was meant for a cost weight.
+    bound = {"sparsity": own_sparsity if training.cost_weight else 0.0} if training.sparsity else {}
+    opening.insert(0 if training.cost_weight else len(opening), {"cost_weight": weight} | bound)
     if number < len(opening):
         return opening[number]
 
@@ -56,7 +58,7 @@ def propose(
     trial = _study(goal, trials, uniform, span, [seed, number]).ask()
     if trial.suggest_categorical("learned", (False, True)):
         chosen = float(f"{trial.suggest_float('cost_weight', *span, log=True):.2g}")
-        return {"cost_weight": min(max(chosen, span[0]), span[1])}
+        return {"cost_weight": min(max(chosen, span[0]), span[1])} | bound
     settings = {key: trial.suggest_int(key, 2, widest) for key in _WIDTHS}
     sparsity = trial.suggest_float("sparsity", 0, uniform["sparsity"].high)
     return settings | {"sparsity": int(100 * sparsity) / 100}
