@@ -78,8 +78,9 @@ def _quantized(x: Any, matrix: Matrix) -> Any:
         # Ahead of the ReLU, the half step joins the bias and costs nothing.
         x = x + 2.0 ** -(fraction + 1) * (fraction < x.kif[2])
     if matrix.relu and not matrix.saturates and not signed.any():
-        # In two steps, alkaid 0.8.2 can take the wrong bit for a result of one bit.
-        return x.relu(integer, fraction)
+        # In two steps, alkaid 0.8.2 can take the wrong bit for a result of one bit. It also
+        # leaves a constant as it is, where no bit is left to hold it.
+        return x.relu(integer, fraction) * (integer + fraction > 0).astype(float)
     x = x.relu() if matrix.relu else x
     rounding = "RND_CONV" if matrix.rounding == "RND_CONV" else "TRN"
     if not matrix.saturates or signed.any() or not matrix.relu:
