@@ -31,7 +31,7 @@ from fwgen.training.settings import Training
 _STRIDE = 3
 # Later seeds start from the first one's result.
 _LATER_TRIALS, _LATER_STRIDE = 3, 1.5
-# For a flow that keeps missing the bar.
+# For a flow that keeps missing the bar, or never does.
 _MOST_TRIALS = 6
 _PROBES = 256
 
@@ -128,7 +128,7 @@ def sweep(run: Run, trial: Callable[..., Trial], penalty: float, bar: float) -> 
     count, stride = (_LATER_TRIALS, _LATER_STRIDE) if run.seed else (run.task.penalties, _STRIDE)
     trials: list[Trial] = []
     low, high = 0.0, math.inf
-    while len(trials) < (count if low else _MOST_TRIALS):
+    while len(trials) < (count if low and high < math.inf else _MOST_TRIALS):
         trials.append(trial(penalty=rounded(penalty)))
         low, high = (penalty, high) if trials[-1].validation >= bar else (low, penalty)
         if not low:
